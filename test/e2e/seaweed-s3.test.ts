@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { GetObjectCommand, ListObjectsV2Command, PutObjectCommand, S3Client } from '@aws-sdk/client-s3';
 import { beforeAll, describe, expect, test } from 'vitest';
 import * as o from '../support/objects.js';
-import { condition, hub, IMAGES, kubectl, NAMESPACE, replicas, until } from './support.js';
+import { condition, hub, IMAGES, kubectl, NAMESPACE, replicas, until, untilReady } from './support.js';
 
 const HOME = 'secured';
 const GATEWAY = `http://store-s3.${HOME}.svc:8333`;
@@ -61,17 +61,6 @@ async function pods(): Promise<Record<string, { uid: string; image: string; crea
   );
 }
 
-const untilReady = () =>
-  hub.expect(
-    seaweed,
-    'is ready',
-    (live) => {
-      const ready = condition(live, 'Ready');
-      return ready?.status === 'True' && ready.observedGeneration === live.metadata.generation;
-    },
-    WITHIN_MS,
-  );
-
 describe('a secured Seaweed with a bucket and credentials, from one file', () => {
   beforeAll(async () => {
     await hub.put(o.namespace(HOME), ...disks);
@@ -113,7 +102,7 @@ describe('a secured Seaweed with a bucket and credentials, from one file', () =>
 
   test('then upgrades to a good image in order, and keeps its data', async () => {
     await hub.patch(seaweed, { spec: { image: IMAGES.seaweedNext } });
-    await untilReady();
+    await untilReady(seaweed, WITHIN_MS);
     const { master, volume, filer, s3 } = await pods();
     expect([master, volume, filer, s3].map(({ image }) => image)).toEqual(Array(4).fill(IMAGES.seaweedNext));
     expect(volume.createdAt).toBeGreaterThanOrEqual(master.readyAt);

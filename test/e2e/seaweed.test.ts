@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { beforeAll, describe, expect, test } from 'vitest';
 import * as o from '../support/objects.js';
-import { condition, hub, IMAGES, kubectl, until } from './support.js';
+import { condition, hub, IMAGES, kubectl, until, untilReady } from './support.js';
 
 const HOME = 'seaweed';
 const FILER = `http://store-filer.${HOME}.svc:8888`;
@@ -72,22 +72,11 @@ async function serverPods(): Promise<{ name: string; uid: string; isReady: boole
     .map((pod) => ({ ...pod.metadata, isReady: condition(pod, 'Ready')?.status === 'True' }));
 }
 
-const untilReady = () =>
-  hub.expect(
-    seaweed,
-    'is ready',
-    (live) => {
-      const ready = condition(live, 'Ready');
-      return ready?.status === 'True' && ready.observedGeneration === live.metadata.generation;
-    },
-    WITHIN_MS,
-  );
-
 describe('a Seaweed with real servers', () => {
   beforeAll(() => hub.put(o.namespace(HOME), ...disks, seaweed));
 
   test('becomes ready, and stores files on both volume servers', async () => {
-    await untilReady();
+    await untilReady(seaweed, WITHIN_MS);
     await until('both servers have joined', async () => Object.keys(await volumeCounts()).length === 2);
     await writeOn('store-volume-0');
     await writeOn('store-volume-1');
@@ -109,7 +98,7 @@ describe('a Seaweed with real servers', () => {
     await hub.patch(seaweed, { spec: { volume: { replicas: 1 } } });
     const isGone = async () => !(await serverPods()).some(({ name }) => name === 'store-volume-1');
     await until('the second volume server is gone', isGone, WITHIN_MS);
-    await untilReady();
+    await untilReady(seaweed, WITHIN_MS);
     await expectEveryFile();
     expect(await kubectl(['-n', HOME, 'get', 'pvc', '-o', 'name'])).toContain('store-volume-1');
   });

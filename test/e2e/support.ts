@@ -7,7 +7,7 @@ import { connectTo } from '../../src/adapters/kubernetes/connect.js';
 import { profileFromFile } from '../../src/adapters/kubernetes/hub-profile.js';
 import { runTool } from '../../src/cli/dev/processes.js';
 import { childOf } from '../../src/system/signals.js';
-import { Fleet } from '../support/fleet.js';
+import { condition, Fleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
 import { TestServer } from '../support/server.js';
 import { ADMIN_TOKEN, FOLDER_VARIABLE, HUB_URL, IMAGES, NAMESPACE } from './harness/names.js';
@@ -61,6 +61,15 @@ afterAll(() => {
   hub.close();
   connection.close();
 });
+
+/** Waits until the object's `Ready` is true for its present spec. */
+export function untilReady(object: object, withinMs: number): Promise<unknown> {
+  const isReady = (live) => {
+    const ready = condition(live, 'Ready');
+    return ready?.status === 'True' && ready.observedGeneration === live.metadata.generation;
+  };
+  return hub.expect(object, 'is ready', isReady, withinMs);
+}
 
 /** The pods of Troupe's replicas. */
 export async function replicas(): Promise<{ name: string; ip: string }[]> {
