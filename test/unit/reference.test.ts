@@ -20,7 +20,7 @@ test('the reference has each flag with its default, and no other', () => {
 });
 
 test.each([
-  ['mark', /troupe\.dev\/[a-z-]+/g],
+  ['mark', /troupe\.dev\/[a-z\d-]+/g],
   ['metric', /troupe_[a-z_]+/g],
 ])('the reference has each %s, and no other', (_, pattern) => {
   expect(new Set(reference.match(pattern))).toEqual(new Set(source.match(pattern)));
