@@ -69,6 +69,7 @@ beforeAll(async () => {
   weed = await Weed.start(fleet.hub, o.manifest(API, 'Seaweed', 'default/store', { spec }));
   const content = JSON.stringify({ locations: OTHERS_RULES });
   await withClient(({ filer }) => filer.create('/etc/seaweedfs', 'filer.conf', { isDirectory: false, content }));
+  await weed.untilWarm();
 });
 
 describe.concurrent('a Bucket', () => {

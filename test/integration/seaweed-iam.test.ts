@@ -48,6 +48,7 @@ class Store {
       fleet.hub,
       object('Seaweed', this.ref.name, specWith({ filer: { replicas: 1 }, ...spec })),
     );
+    await this.weed.untilWarm();
     return this;
   }
 

@@ -5,7 +5,7 @@ import { connect as dial, createServer } from 'node:net';
 import path from 'node:path';
 import { S3Client } from '@aws-sdk/client-s3';
 import { WebSocketServer } from 'ws';
-import { freePort } from '../../src/cli/dev/processes.js';
+import { freePort, until } from '../../src/cli/dev/processes.js';
 import { locateTool } from '../../src/cli/dev/programs.js';
 import { loopbackCertificate } from './certificate.js';
 import * as o from './objects.js';
@@ -77,15 +77,23 @@ export class Weed {
       }
     }
     // A server that misses the one that it depends on waits for seconds before it tries again.
-    for (const stage of [['master'], ['volume', 'filer'], ['s3']]) {
-      const names = [...weed.pods].filter(([, { component }]) => stage.includes(component)).map(([pod]) => pod);
-      await Promise.all(names.map((pod) => weed.restart(pod)));
-    }
+    // A filer exits if it finds a peer that does not listen yet, and nothing here would restart it.
+    const startAll = async (wanted) => {
+      for (const [pod, { component }] of weed.pods) if (component === wanted) await weed.restart(pod);
+    };
+    for (const stage of [['master'], ['volume', 'filer'], ['s3']]) await Promise.all(stage.map(startAll));
     return weed;
   }
 
   constructor(server, { metadata }) {
     Object.assign(this, { server, ref: { name: metadata.name, namespace: metadata.namespace } });
+  }
+
+  /** A master that has a volume assigns nothing in its first 15 s, and writes that wait side by side can then fail. */
+  async untilWarm() {
+    const ask = async (route) => (await (await fetch(`${this.url('master')}${route}`)).json()).error;
+    await until('the master has a volume', async () => !(await ask('/vol/grow?count=1')));
+    await until('the master assigns', async () => !(await ask('/dir/assign')));
   }
 
   /** Such as `url('filer')`, of the component's first pod. */
