@@ -4,6 +4,7 @@ import { updateOf } from '../../src/seaweed/plan/changes.js';
 import { filerDurableCondition } from '../../src/seaweed/plan/conditions.js';
 import { operatorIn, runsOperator } from '../../src/seaweed/plan/operator.js';
 import { filerHasPendingChange } from '../../src/seaweed/plan/plan.js';
+import { lifetimeOf } from '../../src/seaweed/spec/durability.js';
 import { NOW, observedOf, owner, planned, running, setIn, stored } from '../support/seaweed-plan.js';
 import { containerOf, scriptOf } from '../support/seaweed.js';
 
@@ -105,6 +106,10 @@ describe('a new filer', () => {
       expect(filerDurableCondition(plan)[0].status).toBe('True');
     }
   });
+});
+
+test('a database in a filer.toml that weed skips for its byte order mark makes no filer durable', () => {
+  expect([POSTGRES, `\uFEFF${POSTGRES}`].map((config) => lifetimeOf({ config }))).toEqual(['durable', 'container']);
 });
 
 describe('a filer that is not durable', () => {

@@ -424,6 +424,15 @@ describe('a changed config', () => {
     expect([written, data, ready.message]).toEqual([[], { 'master.toml': 'a = 1' }, expect.stringMatching(message)]);
   });
 
+  test.each([
+    ['[postgres\nenabled = true', /s-filer is not started, because spec.filer.config is not valid TOML/],
+    ['\uFEFF[postgres]\nenabled = true', /s-filer is not started, because .* byte order mark/],
+  ])('that weed would skip, such as %j, starts no new filer', (config, message) => {
+    const observed = running({ ...BASE, filer: undefined, s3: undefined });
+    const { written, ready } = reconcile({ ...BASE, filer: { replicas: 1, config }, s3: undefined }, observed);
+    expect([written, ready.status, ready.message]).toEqual([[], 'False', expect.stringMatching(message)]);
+  });
+
   test('that pods already run with holds up no other change, although it is not TOML', () => {
     expect(reconcile({ ...withConfig('['), version: '5' }, running(withConfig('['))).written).toEqual(['s-master']);
   });

@@ -70,6 +70,11 @@ export function inputProblemOf({ template }: Child, live: Live | undefined): str
     .flatMap(([, { problem }]) => problem ?? [])[0];
 }
 
+/** What is wrong with an input that exists. A pod waits by itself for one that does not. */
+export function contentProblemOf({ template }: Child): string | undefined {
+  return Object.values(template?.revision?.inputs ?? {}).find(({ digest, problem }) => digest && problem)?.problem;
+}
+
 function hasNewInput({ template }: Child, live: Live): boolean {
   const recorded = revisionOn(live).inputs;
   return Object.entries(template?.revision?.inputs ?? {}).some(

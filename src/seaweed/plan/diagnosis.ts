@@ -81,7 +81,12 @@ export function diagnosisOf(desired: DesiredState, events: readonly ObjectEvent[
   const focus = focusOf(desired.turns);
   const cause = focus && causeIn(focus, desired, events);
   const first = desired.turns.find(isUnfinished);
-  if (!first) return { reason: 'NotReady', sentences: cause?.isFault ? [capitalised(cause.why)] : [] };
+  if (!first) {
+    const refusals = desired.turns.flatMap(({ child, wait }) =>
+      wait?.is === 'refused' ? `${child.name} is not started, because ${wait.why}` : [],
+    );
+    return { reason: 'NotReady', sentences: [...refusals, ...(cause?.isFault ? [capitalised(cause.why)] : [])] };
+  }
 
   const { name } = first.child;
   const report = (reason: Diagnosis['reason'], state: string, why?: string): Diagnosis => ({

@@ -1,6 +1,6 @@
 import { COMPONENT } from '../labels.js';
 import { type Child, idOf } from '../render/child.js';
-import { inputProblemOf } from './changes.js';
+import { contentProblemOf, inputProblemOf } from './changes.js';
 import { switchesTls } from './compatibility.js';
 import { isComponent, isUnfinished, type Workload } from './workload.js';
 
@@ -35,7 +35,8 @@ function placeInStage({ isRolling, isPending, isHealthy }: Workload): number {
 function waitOf(workload: Workload, ahead: readonly Workload[], mayStartDependents: boolean): Wait | undefined {
   const { child, live, isPending, isHealthy } = workload;
   if (live && !isPending) return undefined;
-  const problem = isPending && inputProblemOf(child, live);
+  // A new filer that skipped its config would keep its metadata in a store that nobody chose.
+  const problem = isPending ? inputProblemOf(child, live) : isComponent(workload, 'filer') && contentProblemOf(child);
   if (problem) return { is: 'refused', why: problem };
   // In plain text and with TLS, servers cannot reach each other, so no stage could be healthy before the next.
   if (live && switchesTls(workload)) return undefined;

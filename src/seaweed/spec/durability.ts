@@ -35,6 +35,7 @@ function settingsOf({ config = '', configSecret, volumeMounts }: FilerStorage): 
   if (volumeMounts?.some(isConfigMount)) return 'Troupe does not read a filer.toml in spec.filer.volumeMounts';
   // A running filer's file comes from a ConfigMap, which no schema has checked.
   if (config.length > MAX_CONFIG_LENGTH) return `filer.toml is larger than ${MAX_CONFIG_LENGTH / 1024} KiB`;
+  if (config.startsWith('\uFEFF')) return 'weed skips a filer.toml that starts with a byte order mark';
   try {
     return parse(config);
   } catch {
