@@ -319,7 +319,14 @@ describe('a take-over', () => {
     return adoptedState(owner, settingsOf(spec), [master], readToml(text));
   }
 
-  test.each([toml, `\uFEFF${toml.replaceAll('\n', '\r\n')}`])(
+  test('rewrites a file that weed would skip for its byte order mark, with the same keys', () => {
+    const text = `\uFEFF${toml.replaceAll('\n', '\r\n')}`;
+    const written = configFilesOf(adopted(spec, text), { 'security.toml': text }, false)['security.toml'];
+    expect(written).not.toContain('\uFEFF');
+    expect(readToml(written)).toMatchObject({ keys: { volumeWrite: 'theirs' }, hasTls: true, securesGateways: true });
+  });
+
+  test.each([toml, toml.replaceAll('\n', '\r\n')])(
     "keeps the file, and adds the gateways' TLS when the spec changes",
     (text) => {
       const [state, live] = [adopted(spec, text), { 'security.toml': text }];

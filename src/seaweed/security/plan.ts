@@ -103,7 +103,7 @@ export function configFilesOf(state: SecurityState, live: Files | undefined, has
   const { hasTls, keys, lifetimes } = state;
   const isAlike =
     file?.hasTls === hasTls && isSame([file.keys, file.lifetimes], [bySection((each) => keys[each]), lifetimes]);
-  const stays = isAlike && file.isInherited && !hasSpecChanged && !state.rollout;
+  const stays = isAlike && file.isInherited && !file.isSkipped && !hasSpecChanged && !state.rollout;
   const own = Object.values(VERIFIERS).map((verifier) => {
     const view = viewOf(state, verifier);
     const name = configFileOf(verifier);

@@ -29,6 +29,8 @@ export interface SecurityFile extends SecuritySettings {
   readonly keys: BySection<string>;
   /** Troupe did not write it. */
   readonly isInherited: boolean;
+  /** weed skips a file that starts with a byte order mark, and then runs with no security. */
+  readonly isSkipped: boolean;
   readonly securesGateways: boolean;
 }
 
@@ -61,6 +63,7 @@ export function readToml(text: string | undefined): SecurityFile | undefined {
     lifetimes: bySection((section) => (keys[section] ? secondsOf(section) : undefined)),
     hasTls: valueAt(root, 'grpc.ca') === CA && ESSENTIAL_GRPC_TABLES.every(secures),
     isInherited: !text?.startsWith(HEADER),
+    isSkipped: Boolean(text?.startsWith('\uFEFF')),
     securesGateways: secures('s3'),
   };
 }
