@@ -1,5 +1,5 @@
 import { Cache, keyOf, type Kind, metadataOf, type OperatedCluster, type Ref, type Stored } from '../index.js';
-import { CHILD_KINDS, Claims, Seaweeds, StorageClasses } from './kinds.js';
+import { CHILD_KINDS, Claims, Seaweeds, Secrets, StorageClasses } from './kinds.js';
 import { CHILD_SELECTOR, INSTANCE } from './labels.js';
 import { OperatorWatch } from './operator-watch.js';
 import { S3Watches } from './s3/watches.js';
@@ -8,8 +8,6 @@ export const WORKLOADS = 'reconcile Seaweed';
 export const S3_OBJECTS = 'reconcile S3 objects';
 /** The two kinds of work of a Seaweed's actor. */
 export type Task = typeof WORKLOADS | typeof S3_OBJECTS;
-
-const Secrets = metadataOf({ group: '', version: 'v1', kind: 'Secret', plural: 'secrets', namespaced: true });
 
 function minimalMetadataOf({ metadata: { name, namespace, uid, resourceVersion, labels } }: Stored): Stored {
   const instance = labels?.[INSTANCE];

@@ -3,6 +3,7 @@ import { posix } from 'node:path';
 import { createSecureContext } from 'node:tls';
 import { parse } from 'smol-toml';
 import { keyOf } from '../../index.js';
+import { WORKING_DIRECTORY } from '../spec/durability.js';
 import { FilerUnreachable } from './errors.js';
 import { type Source, sourcesOfFile, sourcesOfVariable } from './pod-files.js';
 import { type Component, containerIn, flagOf, type WeedContainer, type WeedPod } from './pods.js';
@@ -26,8 +27,6 @@ export interface Security {
 /** The text under each key of an object in the pod's namespace, if that object exists. */
 export type ReadData = (source: Source) => Promise<Readonly<Record<string, string>> | undefined>;
 
-/** The working directory of the official image. */
-const WORKING_DIRECTORY = '/data';
 /** Where weed looks, after `-config_dir` and the working directory. */
 const CONFIG_DIRECTORIES = [
   '/root/.seaweedfs',

@@ -13,7 +13,7 @@ const EMBEDDED = new Map([
   ['sqlite', 'dbFile'],
 ]);
 /** The official image's working directory, which holds the default store and anchors relative paths. */
-const WORKING_DIRECTORY = '/data';
+export const WORKING_DIRECTORY = '/data';
 const DEFAULT_STORE = 'filerldb2';
 const EPHEMERAL_VOLUMES = ['emptyDir', 'ephemeral', 'configMap', 'secret', 'projected', 'downwardAPI'];
 

@@ -3,7 +3,7 @@ import { type ObjectOf, parseQuantity, type Stored } from '../../../index.js';
 import { between, flag, oneOf, quantity, text, textWhere } from '../../spec/fields.js';
 import { reclaimPolicy, s3Kind, seaweedReference } from '../schema.js';
 
-export const ACTIONS = ['Read', 'Write', 'List', 'Tagging', 'Admin'];
+const ACTIONS = ['Read', 'Write', 'List', 'Tagging', 'Admin'];
 const MAX_GRANTS = 1000;
 const MAX_TEXT_LENGTH = 256;
 const MIB = 2n ** 20n;
